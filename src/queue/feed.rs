@@ -46,6 +46,6 @@ pub struct FeedEvent {
     pub messages: Vec<Arc<Item>>,
     /// The size of a result that is stored apart from its message, and otherwise 0.
     pub result_bytes: usize,
-    pub wait: Option<Wait>,
-    pub pause: Option<Pause>,
+    pub wait: Option<Box<Wait>>,
+    pub pause: Option<Box<Pause>>,
 }

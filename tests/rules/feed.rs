@@ -23,7 +23,10 @@ fn an_ending_has_all_the_messages_of_its_run_and_comes_before_its_pause() {
     told(&scene, "run.ended A+B, queue.paused");
     let [ended, paused] = &scene.written.feed[..] else { unreachable!() };
     assert_eq!(ended.messages[0].outcome.as_deref(), Some(scene.outcome("A")));
-    assert_eq!((paused.actor.as_str(), &paused.pause), ("bob", &scene.thread.pause));
+    assert_eq!(
+        (paused.actor.as_str(), paused.pause.as_deref()),
+        ("bob", scene.thread.pause.as_ref())
+    );
 }
 
 #[test]

@@ -13,26 +13,26 @@ impl Draft<'_> {
     /// Adds the events for what has been announced from the index `first` on. It runs after each
     /// command, since the next one in the same commit may change the same messages again.
     pub(in crate::queue) fn add_to_feed(&mut self, first: usize, command: Option<&Command>) {
-        let announced = &self.changes.events[first..];
+        let (announced, known) = (&self.changes.events[first..], self.changes.feed.len());
         // A deleted thread's content is about to be erased, so only the deletion is told.
-        let told = announced.iter().filter(|_| self.thread.shows_content());
-        let mut events: Vec<_> = told.filter_map(|event| self.feed_event(event)).collect();
+        for event in announced.iter().filter(|_| self.thread.shows_content()) {
+            self.changes.feed.extend(self.feed_event(event));
+        }
         let has_paused = announced.iter().any(|event| event.kind == EventKind::Paused);
         if let Some(pause) = self.thread.pause.as_ref().filter(|_| has_paused) {
             // A pause quotes its caller, the error of the run that ended, or why a run was declined.
             // A declined message goes back behind any interrupts, so it need not be the head.
             let declined = announced.iter().rfind(|event| event.kind == EventKind::Declined);
             let declined = declined.and_then(|event| self.changes.items.get(&event.message_id));
-            let ended = events.iter().rfind(|event| event.kind == FeedKind::RunEnded);
+            let ended = self.changes.feed[known..].iter().rfind(|it| it.kind == FeedKind::RunEnded);
             let actor = match (command, ended, declined.or(self.thread.waiting.front())) {
                 (Some(Command::Pause { actor, .. }), ..) => actor.clone(),
                 (_, Some(ended), _) => ended.actor.clone(),
                 (.., next) => next.map(|next| next.actor.clone()).unwrap_or_default(),
             };
             let event = self.about(FeedKind::QueuePaused, Vec::new());
-            events.push(FeedEvent { actor, pause: Some(pause.clone()), ..event });
+            self.changes.feed.push(FeedEvent { actor, pause: Some(pause.clone().into()), ..event });
         }
-        self.changes.feed.append(&mut events);
     }
 
     fn feed_event(&self, event: &Event) -> Option<FeedEvent> {
@@ -62,7 +62,7 @@ impl Draft<'_> {
                 let run = self.thread.run.as_ref()?;
                 let Phase::Parked(wait) = &run.phase else { return None };
                 let event = self.about(FeedKind::RunParked, run.members().cloned().collect());
-                Some(FeedEvent { wait: Some(wait.clone()), ..event })
+                Some(FeedEvent { wait: Some(wait.clone().into()), ..event })
             }
             EventKind::Deleted => Some(self.about(FeedKind::ThreadDeleted, Vec::new())),
             _ => None,

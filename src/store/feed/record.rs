@@ -55,8 +55,8 @@ impl EventRecord {
             at: event.at,
             messages: messages.collect(),
             result_bytes: event.result_bytes,
-            wait: event.wait.clone(),
-            pause: event.pause.clone(),
+            wait: event.wait.as_deref().cloned(),
+            pause: event.pause.as_deref().cloned(),
         }
     }
 

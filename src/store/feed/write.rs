@@ -43,6 +43,7 @@ impl Store {
             }
         }
         let call = call.rows("unfed", &unfed, |unfed| unfed.column("tenant", |tenant| *tenant));
+        let call = call.rows("fed", &fed, |fed| fed.column("tenant", |tenant| *tenant));
         let call = call.rows("events", &rows, |events| {
             events
                 .column("tenant", |it| it.thread.tenant())

@@ -212,7 +212,9 @@ won as materialized (
     insert into turnq.events (tenant, thread, actor, kind, bytes, record)
     select tenant, thread, nullif(actor, ''), kind, bytes, record from $events e
     where (e.thread in (select key from won)) is true
-        and (select true from turnq.feeds f where f.tenant = e.tenant)
+        and e.tenant = any (array(
+            select g.tenant from $fed g where (select true from turnq.feeds f where f.tenant = g.tenant)
+        ))
 )
 --end
 select array(select key from won)

@@ -43,11 +43,13 @@ fn check_step(before: &Thread, step: &Step, events: &[FeedEvent]) {
         assert!(has_ended, "delivered: {} was told as ended, and has not", item.id);
     }
 
-    let parked: Vec<_> = of_kind(FeedKind::RunParked).flat_map(|event| &event.wait).collect();
+    let parked: Vec<_> =
+        of_kind(FeedKind::RunParked).filter_map(|event| event.wait.as_deref()).collect();
     let new_wait = wait(after).filter(|new| wait(before) != Some(new));
     assert_eq!(parked, Vec::from_iter(new_wait), "delivered: a park");
 
-    let paused = of_kind(FeedKind::QueuePaused).next_back().and_then(|event| event.pause.as_ref());
+    let paused =
+        of_kind(FeedKind::QueuePaused).next_back().and_then(|event| event.pause.as_deref());
     // Erasing an actor may empty the note of a pause that stands.
     let emptied = before.pause.clone().map(|pause| Pause { message: String::new(), ..pause });
     let is_new = after.pause.is_some() && after.pause != before.pause && after.pause != emptied;
