@@ -4,6 +4,7 @@
 use std::{
     collections::HashMap,
     future::pending,
+    iter,
     panic::AssertUnwindSafe,
     pin::pin,
     time::{Duration, Instant},
@@ -20,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Engine,
     core::{
-        Core, Done, Effect, Event, Instruction, Purpose, Report, StreamId, Ticket,
+        Core, Done, Effect, Event, Instruction, Purpose, Report, StreamId, Ticket, connection_of,
         tuning::LOCK_TIMEOUT,
     },
     telemetry,
@@ -108,7 +109,7 @@ impl Connections {
 
     fn of(&self, purpose: Purpose) -> &Store {
         match purpose {
-            Purpose::Lane(lane) => &self.lanes[lane],
+            Purpose::Lane(lane) => &self.lanes[connection_of(lane)],
             Purpose::Poll => &self.poll,
             Purpose::Scan => &self.scans,
             Purpose::Sweep => &self.sweeps,
@@ -178,8 +179,12 @@ pub(super) async fn run(engine: Engine, core: Core, mut inbox: mpsc::UnboundedRe
                 None
             }
         };
+        // An answer frees its connection. Polling the calls again sends the statement that waits for
+        // it, so that Postgres has work while the answer is taken in.
+        let answers = iter::from_fn(|| driver.calls.next().now_or_never()?.map(Message::Event));
+        let ready: Vec<_> = first.into_iter().chain(answers).collect();
         let waiting = (0..MESSAGES_PER_TURN).map_while(|_| inbox.try_recv().ok());
-        first.into_iter().chain(waiting).for_each(|message| driver.take_in(message));
+        ready.into_iter().chain(waiting).for_each(|message| driver.take_in(message));
     }
 }
 

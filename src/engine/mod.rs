@@ -126,6 +126,7 @@ impl Engine {
             poll_interval: config.poll_interval,
             patience: store.timeout(),
             lanes: config.lanes,
+            job_time: core::tuning::JOB_TIME,
             sweeper: config.sweeper,
             redis: redis.is_some(),
         };

@@ -6,7 +6,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     mem,
     sync::Arc,
     time::{Duration, Instant},
@@ -30,17 +29,16 @@ type Proposals = Vec<(Group, Proposal)>;
 
 impl Core {
     pub(super) fn enqueue(&mut self, job: Job) {
-        let hash = || BuildHasherDefault::<DefaultHasher>::new().hash_one((self.pod, &job.key));
-        let lane = if self.lanes.len() > 1 { hash() as usize % self.lanes.len() } else { 0 };
-        self.lanes[lane].push(job);
+        self.lanes.push(job);
     }
 
     /// Begins a batch in each lane that is idle and has one.
     pub(super) fn advance_lanes(&mut self) -> Option<Instant> {
+        self.lanes.rebalance();
         // Refusing a job can free a slot, and the hand-out for that can fall to any lane.
         let mut began = true;
         while mem::take(&mut began) {
-            for lane in 0..self.lanes.len() {
+            for lane in 0..self.lanes.iter().count() {
                 if let Some(groups) = self.lanes[lane].next_batch(self.now) {
                     self.begin_batch(lane, groups);
                     self.take_from_dispatch();
@@ -137,7 +135,13 @@ impl Core {
                 metrics::histogram!("turnq_commit_seconds").record(self.now - asked);
                 metrics::histogram!("turnq_batch_size").record(proposals.len() as f64);
                 match result {
-                    Ok(Rows::Won(won)) => self.written(lane, proposals, &won, epoch),
+                    Ok(Rows::Won(won)) => {
+                        // A statement that writes nothing does not wait for the disk.
+                        if !won.is_empty() {
+                            self.lanes.note_commit(proposals.len(), self.now - asked);
+                        }
+                        self.written(lane, proposals, &won, epoch);
+                    }
                     Ok(_) => unreachable!("a write is answered by its winners"),
                     Err(error) => {
                         let groups = self.withdraw(proposals);

@@ -103,16 +103,29 @@ impl Lane {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.step.is_idle()
-            && self.arrivals.is_empty()
-            && self.parts.is_empty()
-            && self.losers.is_empty()
-            && self.resting.is_empty()
+        self.movable_jobs() == Some(0)
     }
 
     pub fn push(&mut self, job: Job) {
         self.paused_until.take_if(|_| !job.moves_a_run());
         self.arrivals.push_back(job);
+    }
+
+    /// How many jobs wait for their first try, or `None` if the lane has any others. Only then can
+    /// jobs move to another lane without passing an earlier job of their thread.
+    pub fn movable_jobs(&self) -> Option<usize> {
+        let has_no_others = self.step.is_idle()
+            && self.parts.is_empty()
+            && self.losers.is_empty()
+            && self.resting.is_empty();
+        has_no_others.then_some(self.arrivals.len())
+    }
+
+    /// Moves the jobs of the chosen threads, which must be [movable](Self::movable_jobs).
+    pub fn hand_over(&mut self, other: &mut Self, is_chosen: impl Fn(&Key) -> bool) {
+        for job in mem::take(&mut self.arrivals) {
+            if is_chosen(&job.key) { other.push(job) } else { self.arrivals.push_back(job) }
+        }
     }
 
     pub fn retry(&mut self, group: Group) {

@@ -14,6 +14,7 @@ mod drafting;
 mod events;
 mod job;
 mod lane;
+mod lanes;
 mod leases;
 mod news;
 mod poll;
@@ -34,6 +35,7 @@ pub use events::{
     Done, Effect, Event, HeldRun, Hello, Instruction, Purpose, Receipt, Report, StreamId, Ticket,
 };
 pub use job::{overloaded, weight};
+pub use lanes::connection_of;
 
 use crate::{
     cluster::{LeaseCall, LeaseReply, PodId},
@@ -51,7 +53,10 @@ pub struct Settings {
     pub poll_interval: Duration,
     /// How long a request may wait for its commit to begin.
     pub patience: Duration,
+    /// How many lanes there are, not counting their twins.
     pub lanes: usize,
+    /// About how long the pod works on each job between two statements of a lane.
+    pub job_time: Duration,
     /// Whether this pod reaps runners, repairs overdue threads and erases deleted ones.
     pub sweeper: bool,
     pub redis: bool,
@@ -75,7 +80,7 @@ pub struct Core {
     /// Tenants that had a cap or a quota when they were last loaded.
     governed: HashSet<String>,
     cache: cache::Cache,
-    lanes: Vec<lane::Lane>,
+    lanes: lanes::Lanes,
     /// How many jobs that nobody waits for are in the lanes.
     unattended: usize,
     broadcasts: IndexMap<Ticket, broadcast::Broadcast>,
@@ -104,7 +109,7 @@ impl Core {
             floor: None,
             governed: HashSet::new(),
             cache: cache::Cache::default(),
-            lanes: (0..settings.lanes.max(1)).map(|_| lane::Lane::new(rng.i64(..0), now)).collect(),
+            lanes: lanes::Lanes::new(settings.lanes, settings.job_time, &mut rng, now),
             unattended: 0,
             broadcasts: IndexMap::new(),
             dispatch: dispatch::Dispatch::new(pod, rng.fork(), now),

@@ -124,6 +124,8 @@ struct Totals {
     begun: u64,
     /// Compare-and-sets that lost.
     lost: u64,
+    /// Statements of lanes' twins.
+    of_twins: u64,
     revoked: u64,
     accepted: [u64; COMMANDS.len()],
     endings: [u64; ENDINGS.len()],
@@ -153,6 +155,7 @@ impl Totals {
 
     fn assert_everything_happened(&self) {
         assert!(self.lost > 0 && self.revoked > 0 && self.broadcasts > 0, "{self:?}");
+        assert!(self.of_twins > 0, "no lane was split");
         for (name, count) in COMMANDS.iter().zip(self.accepted) {
             assert!(count > 0, "{name} was never accepted");
         }

@@ -100,6 +100,7 @@ impl World {
     }
 
     pub fn ask_postgres(&mut self, pod: usize, purpose: Purpose, query: Query) {
+        self.totals.of_twins += u64::from(matches!(purpose, Purpose::Lane(lane) if lane % 2 == 1));
         let mut drafts = Vec::new();
         if let Query::Write(batch) = &query {
             let known = &mut self.pods[pod].drafts;
