@@ -126,7 +126,13 @@ impl Engine {
             poll_interval: config.poll_interval,
             patience: store.timeout(),
             lanes: config.lanes,
-            job_time: core::tuning::JOB_TIME,
+            // Behind a pooler a statement waits for its transaction to be opened, so it cannot be
+            // sent before the pod works on the twin's batch.
+            job_time: if store.is_behind_pooler() {
+                Duration::ZERO
+            } else {
+                core::tuning::JOB_TIME
+            },
             sweeper: config.sweeper,
             redis: redis.is_some(),
         };

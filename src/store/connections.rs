@@ -162,6 +162,10 @@ impl Store {
         self.settings.timeout
     }
 
+    pub fn is_behind_pooler(&self) -> bool {
+        self.settings.transaction_pooler
+    }
+
     pub(super) fn primary(&self) -> &Primary {
         &self.shared.primary
     }

@@ -34,7 +34,7 @@ impl Core {
 
     /// Begins a batch in each lane that is idle and has one.
     pub(super) fn advance_lanes(&mut self) -> Option<Instant> {
-        self.lanes.rebalance();
+        self.lanes.rebalance(self.now);
         // Refusing a job can free a slot, and the hand-out for that can fall to any lane.
         let mut began = true;
         while mem::take(&mut began) {
@@ -138,7 +138,12 @@ impl Core {
                     Ok(Rows::Won(won)) => {
                         // A statement that writes nothing does not wait for the disk.
                         if !won.is_empty() {
-                            self.lanes.note_commit(proposals.len(), self.now - asked);
+                            self.lanes.note_commit(
+                                lane,
+                                proposals.len(),
+                                self.now - asked,
+                                self.now,
+                            );
                         }
                         self.written(lane, proposals, &won, epoch);
                     }
@@ -290,6 +295,9 @@ impl Core {
             self.dispatch.release(slot);
             metrics::counter!("turnq_commit_conflicts_total").increment(1);
             group.must_load = true;
+            if !guessed {
+                self.lanes.note_trouble(lane, self.now);
+            }
             // Enough losses make the lane reserve the thread. A wrong guess does not count as one.
             // Nor does a hand-out that may have lost at the tenant's gate, because reserving the
             // thread would not open the gate and would only hold up other pods.
@@ -317,6 +325,7 @@ impl Core {
     /// A whole statement has failed.
     fn batch_failed(&mut self, index: usize, groups: Vec<Group>, error: StoreError) {
         let (now, skipped_locked) = (self.now, self.skips_locked(index));
+        self.lanes.note_trouble(index, now);
         let lane = &mut self.lanes[index];
         match error {
             StoreError::Locked(_) if !skipped_locked => {

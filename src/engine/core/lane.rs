@@ -62,7 +62,7 @@ pub(super) enum Step {
 }
 
 impl Step {
-    fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         matches!(self, Self::Idle)
     }
 }
@@ -103,7 +103,7 @@ impl Lane {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.movable_jobs() == Some(0)
+        self.has_only_arrivals() && self.arrivals.is_empty()
     }
 
     pub fn push(&mut self, job: Job) {
@@ -111,17 +111,30 @@ impl Lane {
         self.arrivals.push_back(job);
     }
 
-    /// How many jobs wait for their first try, or `None` if the lane has any others. Only then can
-    /// jobs move to another lane without passing an earlier job of their thread.
-    pub fn movable_jobs(&self) -> Option<usize> {
-        let has_no_others = self.step.is_idle()
-            && self.parts.is_empty()
-            && self.losers.is_empty()
-            && self.resting.is_empty();
-        has_no_others.then_some(self.arrivals.len())
+    /// How many jobs wait for their first try.
+    pub fn arrivals(&self) -> usize {
+        self.arrivals.len()
     }
 
-    /// Moves the jobs of the chosen threads, which must be [movable](Self::movable_jobs).
+    pub fn has_only_arrivals(&self) -> bool {
+        self.step.is_idle()
+            && self.parts.is_empty()
+            && self.losers.is_empty()
+            && self.resting.is_empty()
+    }
+
+    /// Takes all that an idle lane has. The two have no thread in common.
+    pub fn absorb(&mut self, other: &mut Self) {
+        other.hand_over(self, |_| true);
+        self.parts.append(&mut other.parts);
+        self.losers.append(&mut other.losers);
+        other.resting.drain(..).for_each(|(_, (at, group))| self.retry_at(at, group));
+        (other.rest_ends, other.paused_until) = (None, None);
+        self.skip_locked_until = self.skip_locked_until.max(other.skip_locked_until);
+    }
+
+    /// Moves the arrivals of the chosen threads. An earlier job that stayed here could be overtaken,
+    /// so the caller must see to it that there is none.
     pub fn hand_over(&mut self, other: &mut Self, is_chosen: impl Fn(&Key) -> bool) {
         for job in mem::take(&mut self.arrivals) {
             if is_chosen(&job.key) { other.push(job) } else { self.arrivals.push_back(job) }

@@ -2,8 +2,11 @@
 //!
 //! A lane by itself leaves Postgres idle while the pod answers one batch and drafts the next. So
 //! each lane has a twin on the same connection, which takes half of its threads while batches are
-//! large. Postgres then executes one's statement while the pod prepares the other's. That costs a
-//! second round trip, so with small batches or a distant Postgres the twin stays empty.
+//! large. Postgres then executes one's statement while the pod prepares the other's.
+//!
+//! That costs a second round trip, so with small batches or a distant Postgres the twin stays empty.
+//! It also stays empty after any trouble. Two lanes that take turns would each wait for the same
+//! lock, and the first would always beat the second to a capped tenant's gate.
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -16,16 +19,17 @@ use fastrand::Rng;
 use super::{
     job::Job,
     lane::Lane,
-    tuning::{FIRST_ROUND_TRIP, SMALL_BATCH},
+    tuning::{SLOW_COMMIT, SMALL_BATCH, WHOLE_AFTER_TROUBLE},
 };
 use crate::store::Key;
 
 /// All lanes by their number. The twin of an even number is the next one.
 pub(super) struct Lanes {
+    /// One for each connection.
     pairs: Vec<Pair>,
     /// Makes each pod divide the threads in its own way.
     salt: u64,
-    /// About the least time that a commit takes.
+    /// About the least time that a commit takes. Until one has been timed, it is taken to be long.
     round_trip: Duration,
     job_time: Duration,
 }
@@ -34,6 +38,7 @@ pub(super) struct Lanes {
 struct Pair {
     lanes: [Lane; 2],
     is_split: bool,
+    whole_until: Instant,
 }
 
 /// Which of the pod's connections for commits carries this lane's statements.
@@ -48,10 +53,13 @@ fn place(salt: u64, pairs: usize, thread: &Key) -> usize {
 
 impl Lanes {
     pub fn new(count: usize, job_time: Duration, rng: &mut Rng, now: Instant) -> Self {
-        let pair =
-            |_| Pair { lanes: [(); 2].map(|()| Lane::new(rng.i64(..0), now)), is_split: false };
+        let pair = |_| {
+            // Both have one name, so that a thread keeps its reservation when it changes lanes.
+            let lanes = [rng.i64(..0); 2].map(|writer| Lane::new(writer, now));
+            Pair { lanes, is_split: false, whole_until: now }
+        };
         let pairs = (0..count.max(1)).map(pair).collect();
-        Self { pairs, salt: rng.u64(..), round_trip: FIRST_ROUND_TRIP, job_time }
+        Self { pairs, salt: rng.u64(..), round_trip: SLOW_COMMIT, job_time }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Lane> {
@@ -64,25 +72,35 @@ impl Lanes {
         pair.lanes[if pair.is_split { lane % 2 } else { 0 }].push(job);
     }
 
-    /// Takes in how long a commit took. The estimate falls at once and rises slowly, so that one
-    /// slow commit changes little.
-    pub fn note_commit(&mut self, threads: usize, took: Duration) {
-        if threads <= SMALL_BATCH {
-            self.round_trip = took.min(self.round_trip + self.round_trip / 16);
+    /// Takes in how long a commit took. Any commit lowers the estimate at once. Only small ones
+    /// raise it, and slowly, so that one late commit changes little.
+    pub fn note_commit(&mut self, lane: usize, threads: usize, took: Duration, now: Instant) {
+        let rise = if threads <= SMALL_BATCH { self.round_trip / 16 } else { Duration::ZERO };
+        self.round_trip = took.min(self.round_trip + rise);
+        if took > SLOW_COMMIT {
+            self.note_trouble(lane, now);
         }
     }
 
-    /// Splits each pair whose next batch would keep the pod busy for longer than a round trip, and
-    /// joins it again once the twin's batch is half of what a split would give it.
-    pub fn rebalance(&mut self) {
-        let worth = self.round_trip.div_duration_f64(self.job_time).max(2.0);
+    /// Takes in that a statement failed, or that a thread lost although it had just been loaded.
+    pub fn note_trouble(&mut self, lane: usize, now: Instant) {
+        self.pairs[connection_of(lane)].whole_until = now + WHOLE_AFTER_TROUBLE;
+    }
+
+    /// Splits each pair whose next batch has enough jobs to keep the pod busy for a round trip. It is
+    /// joined again when the twin's next batch has less than a quarter of that number.
+    pub fn rebalance(&mut self, now: Instant) {
+        let enough = self.round_trip.div_duration_f64(self.job_time).max(2.0);
         let (salt, pairs) = (self.salt, self.pairs.len());
-        for Pair { lanes: [first, twin], is_split } in &mut self.pairs {
-            if *is_split && twin.movable_jobs().is_some_and(|jobs| (jobs as f64) < worth / 4.0) {
-                twin.hand_over(first, |_| true);
+        for Pair { lanes: [first, twin], is_split, whole_until } in &mut self.pairs {
+            let is_worth = |lane: &Lane, share: f64| {
+                *whole_until <= now && lane.arrivals() as f64 >= enough * share
+            };
+            if *is_split && twin.step.is_idle() && !is_worth(twin, 0.25) {
+                first.absorb(twin);
                 *is_split = false;
             }
-            if !*is_split && first.movable_jobs().is_some_and(|jobs| jobs as f64 >= worth) {
+            if !*is_split && first.has_only_arrivals() && is_worth(first, 1.0) {
                 first.hand_over(twin, |thread| place(salt, pairs, thread) % 2 == 1);
                 *is_split = true;
             }
@@ -118,8 +136,11 @@ mod tests {
         queue::Command,
     };
 
-    fn lanes(count: usize, job_time: Duration) -> Lanes {
-        Lanes::new(count, job_time, &mut Rng::with_seed(1), Instant::now())
+    /// Lanes that have seen a commit take as long as the pod's work on `enough` jobs.
+    fn lanes(count: usize, enough: u32, now: Instant) -> Lanes {
+        let mut lanes = Lanes::new(count, JOB_TIME, &mut Rng::with_seed(1), now);
+        lanes.note_commit(0, 1, JOB_TIME * enough, now);
+        lanes
     }
 
     fn push(lanes: &mut Lanes, thread: usize, ticket: u64) {
@@ -128,44 +149,71 @@ mod tests {
     }
 
     /// Gives one job to each of `threads`, and says how many the first lane and its twin then take.
-    fn batches(lanes: &mut Lanes, threads: usize) -> [usize; 2] {
+    fn batches(lanes: &mut Lanes, threads: usize, now: Instant) -> [usize; 2] {
         (0..threads).for_each(|thread| push(lanes, thread, 0));
-        lanes.rebalance();
-        [0, 1].map(|lane| lanes[lane].next_batch(Instant::now()).map_or(0, |batch| batch.len()))
+        lanes.rebalance(now);
+        [0, 1].map(|lane| lanes[lane].next_batch(now).map_or(0, |batch| batch.len()))
     }
 
     #[test]
     fn a_lane_is_split_only_while_its_batches_are_large() {
-        let lanes = &mut lanes(1, JOB_TIME);
-        assert_eq!(batches(lanes, 20), [20, 0]);
-        for threads in [200, 40] {
-            let [first, twin] = batches(lanes, threads);
+        let now = Instant::now();
+        let lanes = &mut lanes(1, 50, now);
+        assert_eq!(batches(lanes, 45, now), [45, 0]);
+        for threads in [200, 45] {
+            let [first, twin] = batches(lanes, threads, now);
             assert!(first + twin == threads && first.min(twin) > threads / 4, "{first} and {twin}");
         }
-        assert_eq!(batches(lanes, 8), [8, 0]);
+        assert_eq!(batches(lanes, 12, now), [12, 0]);
     }
 
     #[test]
-    fn a_distant_postgres_keeps_a_lane_whole_and_slow_large_commits_do_not() {
-        let lanes = &mut lanes(1, JOB_TIME);
-        let splits_after = |lanes: &mut Lanes, commits, threads, millis| {
-            (0..commits).for_each(|_| lanes.note_commit(threads, Duration::from_millis(millis)));
-            batches(lanes, 0);
-            batches(lanes, 100)[1] > 0
+    fn a_lane_is_split_only_once_postgres_is_known_to_be_near() {
+        let now = Instant::now();
+        let lanes = &mut Lanes::new(1, JOB_TIME, &mut Rng::with_seed(1), now);
+        let mut splits_after = |commits, threads, millis| {
+            (0..commits)
+                .for_each(|_| lanes.note_commit(0, threads, Duration::from_millis(millis), now));
+            batches(lanes, 0, now);
+            batches(lanes, 100, now)[1] > 0
         };
-        assert!(splits_after(lanes, 100, 50, 3));
-        assert!(splits_after(lanes, 1, 1, 1000));
-        assert!(!splits_after(lanes, 100, 1, 3));
-        assert!(splits_after(lanes, 1, 1, 1));
+        assert!(!splits_after(100, 50, 5), "a pod that starts under load");
+        assert!(splits_after(1, 1, 1), "one quick commit");
+        assert!(splits_after(100, 50, 5), "large commits take longer anywhere");
+        assert!(splits_after(1, 1, 50), "one late commit");
+        assert!(!splits_after(100, 1, 3), "Postgres has moved away");
+    }
+
+    #[test]
+    fn trouble_or_a_slow_commit_joins_a_lane_for_a_while() {
+        let troubles: [fn(&mut Lanes, Instant); 2] = [
+            |lanes, now| lanes.note_trouble(1, now),
+            |lanes, now| lanes.note_commit(0, 50, SLOW_COMMIT * 2, now),
+        ];
+        for trouble in troubles {
+            let now = Instant::now();
+            let lanes = &mut lanes(1, 10, now);
+            assert_ne!(batches(lanes, 100, now)[1], 0);
+            trouble(lanes, now);
+            assert_eq!(batches(lanes, 100, now), [100, 0]);
+            assert_ne!(batches(lanes, 100, now + WHOLE_AFTER_TROUBLE)[1], 0);
+        }
+    }
+
+    #[test]
+    fn a_job_time_of_zero_keeps_lanes_whole() {
+        let now = Instant::now();
+        let lanes = &mut Lanes { job_time: Duration::ZERO, ..lanes(1, 10, now) };
+        assert_eq!(batches(lanes, 100, now), [100, 0]);
     }
 
     #[test]
     fn a_threads_jobs_keep_their_order_and_one_lane_through_splits_and_lost_writes() {
         let (mut rng, mut now) = (Rng::with_seed(7), Instant::now());
-        let lanes = &mut lanes(2, FIRST_ROUND_TRIP / 8);
+        let lanes = &mut lanes(2, 8, now);
         let mut writing: [Vec<Group>; 4] = Default::default();
         let (mut last_tickets, mut used) = (HashMap::new(), HashSet::new());
-        let (mut pushed, mut answered) = (0, 0);
+        let (mut pushed, mut answered, mut joins) = (0, 0, 0);
         for step in 0..20_000 {
             now += Duration::from_millis(1);
             for _ in 0..if step < 19_000 && rng.u8(..4) == 0 { rng.u8(..24) } else { 0 } {
@@ -190,7 +238,9 @@ mod tests {
                     }
                 }
             }
-            lanes.rebalance();
+            let was_split = lanes.pairs[0].is_split;
+            lanes.rebalance(now);
+            joins += u32::from(was_split && !lanes.pairs[0].is_split);
             for (lane, writing) in writing.iter_mut().enumerate() {
                 let Some(batch) = lanes[lane].next_batch(now) else { continue };
                 lanes[lane].step = Step::Writing { proposals: Vec::new(), epoch: None, asked: now };
@@ -201,5 +251,6 @@ mod tests {
             assert!(writing.iter().flatten().all(|group| threads.insert(&group.key)));
         }
         assert_eq!((answered, used.len()), (pushed, 4));
+        assert!(joins > 100, "{joins} joins");
     }
 }

@@ -55,7 +55,8 @@ pub struct Settings {
     pub patience: Duration,
     /// How many lanes there are, not counting their twins.
     pub lanes: usize,
-    /// About how long the pod works on each job between two statements of a lane.
+    /// About how long the pod works on each job between two statements of a lane. Zero means that
+    /// lanes are never split.
     pub job_time: Duration,
     /// Whether this pod reaps runners, repairs overdue threads and erases deleted ones.
     pub sweeper: bool,

@@ -72,8 +72,12 @@ pub const BATCH_BYTES: usize = 8 * MIB;
 pub const JOB_TIME: Duration = Duration::from_micros(15);
 /// A commit of this few threads takes little more than a round trip and a flush.
 pub const SMALL_BATCH: usize = 4;
-/// What such a commit is taken to last until one has been timed. That is for a nearby Postgres.
-pub const FIRST_ROUND_TRIP: Duration = Duration::from_micros(500);
+/// A lane whose commit takes longer is not split, because the wait for a twin's statement counts
+/// against the deadline of its own.
+pub const SLOW_COMMIT: Duration = millis(100);
+/// How long a lane is not split after trouble. Each new split may cost one lost write or one wait
+/// for a lock.
+pub const WHOLE_AFTER_TROUBLE: Duration = millis(5000);
 /// Loads that nobody waits for. Further ones are dropped, and the next poll asks for them again.
 pub const MAX_UNATTENDED_JOBS: usize = 4096;
 /// A writer reserves a thread after this many lost writes in a row, each made after a load. A

@@ -142,10 +142,11 @@ impl Totals {
     }
 
     fn print(&self, seeds: u64) {
-        let Self { steps, commits, lost, acknowledged, begun, revoked, .. } = self;
+        let Self { steps, commits, lost, of_twins, acknowledged, begun, revoked, .. } = self;
         println!(
             "{seeds} seeds, {steps} steps, {commits} commits, {lost} lost compare-and-sets, \
-             {acknowledged} messages acknowledged, {begun} runs begun, {revoked} leases revoked"
+             {of_twins} statements of twins, {acknowledged} messages acknowledged, \
+             {begun} runs begun, {revoked} leases revoked"
         );
         for (name, count) in COMMANDS.iter().zip(self.accepted) {
             println!("{name:>24} {count:>9} accepted");
