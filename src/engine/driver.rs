@@ -3,8 +3,8 @@
 
 use std::{
     collections::HashMap,
-    future::pending,
-    iter,
+    future::{pending, ready},
+    iter, mem,
     panic::AssertUnwindSafe,
     pin::pin,
     time::{Duration, Instant},
@@ -24,7 +24,7 @@ use super::{
         Core, Done, Effect, Event, Instruction, Purpose, Report, StreamId, Ticket, connection_of,
         tuning::LOCK_TIMEOUT,
     },
-    telemetry,
+    telemetry::Reporter,
 };
 use crate::{
     cluster::{RedisDown, Wakeups},
@@ -37,6 +37,8 @@ use crate::{
 const MESSAGES_PER_TURN: usize = 1024;
 /// Commits are logged and counted when there is nothing else to do, or once this many wait.
 const MAX_UNREPORTED: usize = 1024;
+/// The work on a smaller batch is not timed, because most of it does not grow with the batch.
+const MIN_TIMED_THREADS: usize = 16;
 /// A runner that is further behind gets no snapshots.
 const MAX_UNREAD_FOR_SNAPSHOT: usize = 1024;
 
@@ -130,6 +132,9 @@ struct Driver<'a> {
     waiters: HashMap<Ticket, Waiter>,
     outboxes: HashMap<StreamId, Outbox>,
     unreported: Vec<Report>,
+    reporter: Reporter,
+    /// How many threads the writes of this turn of the loop have.
+    written_threads: usize,
 }
 
 /// Runs until the core has stopped. Requests that come later are dropped unanswered.
@@ -144,14 +149,19 @@ pub(super) async fn run(engine: Engine, core: Core, mut inbox: mpsc::UnboundedRe
         waiters: HashMap::new(),
         outboxes: HashMap::new(),
         unreported: Vec::new(),
+        reporter: Reporter::default(),
+        written_threads: 0,
     };
     let (mut timer, mut armed) = (pin!(sleep(Duration::ZERO)), None);
+    let mut woke = Instant::now();
     loop {
         let deadline = driver.core.advance(Instant::now());
         driver.carry_out_effects();
         if driver.core.has_stopped() {
             return driver.report();
         }
+        let answered = driver.poll_calls();
+        driver.note_work(woke.elapsed());
         // Resetting the timer is costly and waking early is harmless, so the timer is only ever
         // moved to an earlier time.
         if let Some(deadline) = deadline.filter(|new| armed.is_none_or(|old| *new < old)) {
@@ -166,6 +176,7 @@ pub(super) async fn run(engine: Engine, core: Core, mut inbox: mpsc::UnboundedRe
         };
         let first = tokio::select! {
             biased;
+            () = ready(()), if !answered.is_empty() => None,
             Some(answer) = driver.calls.next() => Some(Message::Event(answer)),
             () = &mut timer, if armed.is_some() => {
                 armed = None;
@@ -179,16 +190,30 @@ pub(super) async fn run(engine: Engine, core: Core, mut inbox: mpsc::UnboundedRe
                 None
             }
         };
-        // An answer frees its connection. Polling the calls again sends the statement that waits for
-        // it, so that Postgres has work while the answer is taken in.
-        let answers = iter::from_fn(|| driver.calls.next().now_or_never()?.map(Message::Event));
-        let ready: Vec<_> = first.into_iter().chain(answers).collect();
+        woke = Instant::now();
+        // An answer frees its connection. Polling again sends the statement that waits for it, so
+        // that Postgres has work while the answer is taken in.
+        let at_hand = answered.into_iter().chain(first).chain(driver.poll_calls());
         let waiting = (0..MESSAGES_PER_TURN).map_while(|_| inbox.try_recv().ok());
-        ready.into_iter().chain(waiting).for_each(|message| driver.take_in(message));
+        at_hand.chain(waiting).for_each(|message| driver.take_in(message));
     }
 }
 
 impl Driver<'_> {
+    /// Lets each call to a store go as far as it can without waiting, and gives the answers so far.
+    fn poll_calls(&mut self) -> Vec<Message> {
+        iter::from_fn(|| self.calls.next().now_or_never()?.map(Message::Event)).collect()
+    }
+
+    fn note_work(&mut self, took: Duration) {
+        let threads = mem::take(&mut self.written_threads);
+        // Behind a pooler, a statement is sent only once its transaction is open. By then the pod
+        // is busy with the twin's batch, so splitting a lane would gain nothing.
+        if threads >= MIN_TIMED_THREADS && !self.engine.store.is_behind_pooler() {
+            self.core.note_job_time(took / threads as u32);
+        }
+    }
+
     fn take_in(&mut self, message: Message) {
         let event = match message {
             Message::Event(event) | Message::Counted { event, .. } => event,
@@ -212,6 +237,9 @@ impl Driver<'_> {
         while let Some(effect) = self.core.next_effect() {
             match effect {
                 Effect::Postgres(purpose, query) => {
+                    if let Query::Write(batch) = &query {
+                        self.written_threads += batch.writes.len();
+                    }
                     let answer = perform(self.engine, self.connections.of(purpose), query);
                     self.calls.push(answer.map(move |rows| Event::Postgres(purpose, rows)).boxed());
                 }
@@ -254,7 +282,7 @@ impl Driver<'_> {
     }
 
     fn report(&mut self) {
-        self.unreported.drain(..).for_each(|report| telemetry::report(&report));
+        self.unreported.drain(..).for_each(|report| self.reporter.report(&report));
     }
 }
 

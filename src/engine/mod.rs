@@ -126,13 +126,6 @@ impl Engine {
             poll_interval: config.poll_interval,
             patience: store.timeout(),
             lanes: config.lanes,
-            // Behind a pooler a statement waits for its transaction to be opened, so it cannot be
-            // sent before the pod works on the twin's batch.
-            job_time: if store.is_behind_pooler() {
-                Duration::ZERO
-            } else {
-                core::tuning::JOB_TIME
-            },
             sweeper: config.sweeper,
             redis: redis.is_some(),
         };

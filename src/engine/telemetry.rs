@@ -1,10 +1,11 @@
 //! Logs, metrics and spans of what has been committed. None of them holds message content.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     time::{Duration, Instant, SystemTime},
 };
 
+use metrics::{Counter, Histogram, counter, histogram};
 use opentelemetry::{
     Context, KeyValue, global,
     propagation::TextMapPropagator,
@@ -15,7 +16,7 @@ use tokio::time::sleep;
 
 use super::{Engine, core::Report};
 use crate::{
-    queue::{EventKind, Item, Phase, Run, Thread, Time, Trace},
+    queue::{EventKind, Item, OutcomeKind, Phase, Run, Thread, Time, Trace},
     store::Key,
 };
 
@@ -41,63 +42,84 @@ fn word(name: &str) -> String {
     name.splitn(3, '_').last().unwrap_or(name).to_ascii_lowercase()
 }
 
-pub(super) fn report(Report { key, base, thread, changes }: &Report) {
-    for event in &changes.events {
-        let id = event.message_id.as_str();
-        let lead = thread.run.as_ref().map(|run| run.lead()).filter(|lead| lead.id == id);
-        let item = changes.items.get(id).or(lead);
-        let outcome = item.and_then(|item| item.outcome.as_deref());
-        let outcome = outcome.filter(|_| event.kind == EventKind::Ended);
-        let outcome_word = outcome.map(|outcome| word(outcome.kind.as_str_name()));
-        match event.kind {
-            EventKind::Enqueued => {
-                metrics::counter!("turnq_messages_total").increment(1);
-                if let Some(due) = item.and_then(|item| item.due()) {
-                    metrics::histogram!("turnq_timer_late_seconds")
-                        .record(thread.updated.since(due));
-                }
-            }
-            EventKind::RunnerLost => metrics::counter!("turnq_takeovers_total").increment(1),
-            EventKind::RetryLater => metrics::counter!("turnq_retries_later_total").increment(1),
-            EventKind::HandedOut => {
-                waited(key, thread);
-                continue;
-            }
-            _ => {}
-        }
-        if let Some(outcome) = &outcome_word {
-            metrics::counter!("turnq_runs_total", "outcome" => outcome.clone()).increment(1);
-        }
-        let trace = item.and_then(|item| item.trace.as_deref());
-        tracing::info!(
-            target: "turnq::events",
-            event = word(event.kind.as_str_name()),
-            tenant = key.tenant(),
-            thread_id = key.id(),
-            message_id = Some(id).filter(|id| !id.is_empty()),
-            version = thread.version,
-            outcome = outcome_word,
-            trace_id = trace.and_then(|trace| trace.traceparent.get(3..35)),
-        );
-    }
-    if let Some(run) = &base.run
-        && let Phase::Held { deadline, .. } = run.phase
-        && thread.held(run.id(), base.fence).is_none()
-    {
-        let began = Time(deadline.0 - run.time_left.as_micros() as i64);
-        metrics::histogram!("turnq_run_seconds").record(thread.updated.since(began));
-        span("turnq.run", key, run.lead(), began, thread.updated);
-    }
+/// Logs and counts commits. It keeps the words and metrics that every turn needs, so that it does not
+/// look them up each time. Each is made at its first use.
+#[derive(Default)]
+pub(super) struct Reporter {
+    events: BTreeMap<EventKind, String>,
+    outcomes: BTreeMap<OutcomeKind, (String, Counter)>,
+    messages: Option<Counter>,
+    wait_seconds: Option<Histogram>,
+    run_seconds: Option<Histogram>,
 }
 
-/// Reports the time from a message's send to the first hand-out of its run.
-fn waited(key: &Key, thread: &Thread) {
-    let is_first =
-        |run: &&Run| run.attempt == 1 && run.resumption.is_none() && run.retries.is_none();
-    let first = thread.run.iter().filter(is_first);
-    for item in first.flat_map(|run| &run.items).filter(|item| item.generation == 1) {
-        metrics::histogram!("turnq_wait_seconds").record(thread.updated.since(item.created));
-        span("turnq.wait", key, item, item.created, thread.updated);
+impl Reporter {
+    pub fn report(&mut self, Report { key, base, thread, changes }: &Report) {
+        for event in &changes.events {
+            let id = event.message_id.as_str();
+            let lead = thread.run.as_ref().map(|run| run.lead()).filter(|lead| lead.id == id);
+            let item = changes.items.get(id).or(lead);
+            match event.kind {
+                EventKind::Enqueued => {
+                    self.messages
+                        .get_or_insert_with(|| counter!("turnq_messages_total"))
+                        .increment(1);
+                    if let Some(due) = item.and_then(|item| item.due()) {
+                        histogram!("turnq_timer_late_seconds").record(thread.updated.since(due));
+                    }
+                }
+                EventKind::RunnerLost => counter!("turnq_takeovers_total").increment(1),
+                EventKind::RetryLater => counter!("turnq_retries_later_total").increment(1),
+                EventKind::HandedOut => {
+                    self.waited(key, thread);
+                    continue;
+                }
+                _ => {}
+            }
+            let outcome = item.and_then(|item| item.outcome.as_deref());
+            let outcome = outcome.filter(|_| event.kind == EventKind::Ended).map(|outcome| {
+                let (name, runs) = self.outcomes.entry(outcome.kind).or_insert_with_key(|kind| {
+                    let name = word(kind.as_str_name());
+                    (name.clone(), counter!("turnq_runs_total", "outcome" => name))
+                });
+                runs.increment(1);
+                name.as_str()
+            });
+            let name =
+                self.events.entry(event.kind).or_insert_with_key(|it| word(it.as_str_name()));
+            let trace = item.and_then(|item| item.trace.as_deref());
+            tracing::info!(
+                target: "turnq::events",
+                event = name.as_str(),
+                tenant = key.tenant(),
+                thread_id = key.id(),
+                message_id = Some(id).filter(|id| !id.is_empty()),
+                version = thread.version,
+                outcome,
+                trace_id = trace.and_then(|trace| trace.traceparent.get(3..35)),
+            );
+        }
+        if let Some(run) = &base.run
+            && let Phase::Held { deadline, .. } = run.phase
+            && thread.held(run.id(), base.fence).is_none()
+        {
+            let began = Time(deadline.0 - run.time_left.as_micros() as i64);
+            let seconds = self.run_seconds.get_or_insert_with(|| histogram!("turnq_run_seconds"));
+            seconds.record(thread.updated.since(began));
+            span("turnq.run", key, run.lead(), began, thread.updated);
+        }
+    }
+
+    /// Reports the time from a message's send to the first hand-out of its run.
+    fn waited(&mut self, key: &Key, thread: &Thread) {
+        let is_first =
+            |run: &&Run| run.attempt == 1 && run.resumption.is_none() && run.retries.is_none();
+        let first = thread.run.iter().filter(is_first);
+        for item in first.flat_map(|run| &run.items).filter(|item| item.generation == 1) {
+            let seconds = self.wait_seconds.get_or_insert_with(|| histogram!("turnq_wait_seconds"));
+            seconds.record(thread.updated.since(item.created));
+            span("turnq.wait", key, item, item.created, thread.updated);
+        }
     }
 }
 

@@ -34,7 +34,15 @@ pub(super) struct Group {
 
 impl Group {
     fn new(key: Key) -> Self {
-        Self { key, jobs: Vec::new(), must_load: false, losses: 0, locked: false, alone: false }
+        // Nearly every group has one job, and a first push would make room for four.
+        Self {
+            key,
+            jobs: Vec::with_capacity(1),
+            must_load: false,
+            losses: 0,
+            locked: false,
+            alone: false,
+        }
     }
 
     pub fn requests(&self) -> impl Iterator<Item = &Request> + Clone {

@@ -31,6 +31,7 @@ pub(super) struct Lanes {
     salt: u64,
     /// About the least time that a commit takes. Until one has been timed, it is taken to be long.
     round_trip: Duration,
+    /// About how long the pod works on each job between two statements. It is zero until timed.
     job_time: Duration,
 }
 
@@ -52,14 +53,14 @@ fn place(salt: u64, pairs: usize, thread: &Key) -> usize {
 }
 
 impl Lanes {
-    pub fn new(count: usize, job_time: Duration, rng: &mut Rng, now: Instant) -> Self {
+    pub fn new(count: usize, rng: &mut Rng, now: Instant) -> Self {
         let pair = |_| {
             // Both have one name, so that a thread keeps its reservation when it changes lanes.
             let lanes = [rng.i64(..0); 2].map(|writer| Lane::new(writer, now));
             Pair { lanes, is_split: false, whole_until: now }
         };
         let pairs = (0..count.max(1)).map(pair).collect();
-        Self { pairs, salt: rng.u64(..), round_trip: SLOW_COMMIT, job_time }
+        Self { pairs, salt: rng.u64(..), round_trip: SLOW_COMMIT, job_time: Duration::ZERO }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Lane> {
@@ -80,6 +81,10 @@ impl Lanes {
         if took > SLOW_COMMIT {
             self.note_trouble(lane, now);
         }
+    }
+
+    pub fn note_job_time(&mut self, took: Duration) {
+        self.job_time = (self.job_time * 7 + took) / 8;
     }
 
     /// Takes in that a statement failed, or that a thread lost although it had just been loaded.
@@ -131,14 +136,16 @@ mod tests {
         engine::core::{
             job::Asker,
             lane::{Group, Step},
-            tuning::JOB_TIME,
         },
         queue::Command,
     };
 
+    const JOB_TIME: Duration = Duration::from_micros(15);
+
     /// Lanes that have seen a commit take as long as the pod's work on `enough` jobs.
     fn lanes(count: usize, enough: u32, now: Instant) -> Lanes {
-        let mut lanes = Lanes::new(count, JOB_TIME, &mut Rng::with_seed(1), now);
+        let mut lanes = Lanes::new(count, &mut Rng::with_seed(1), now);
+        (0..100).for_each(|_| lanes.note_job_time(JOB_TIME));
         lanes.note_commit(0, 1, JOB_TIME * enough, now);
         lanes
     }
@@ -170,7 +177,7 @@ mod tests {
     #[test]
     fn a_lane_is_split_only_once_postgres_is_known_to_be_near() {
         let now = Instant::now();
-        let lanes = &mut Lanes::new(1, JOB_TIME, &mut Rng::with_seed(1), now);
+        let lanes = &mut Lanes { job_time: JOB_TIME, ..Lanes::new(1, &mut Rng::with_seed(1), now) };
         let mut splits_after = |commits, threads, millis| {
             (0..commits)
                 .for_each(|_| lanes.note_commit(0, threads, Duration::from_millis(millis), now));
@@ -201,9 +208,10 @@ mod tests {
     }
 
     #[test]
-    fn a_job_time_of_zero_keeps_lanes_whole() {
+    fn a_lane_is_whole_until_the_pods_work_has_been_timed() {
         let now = Instant::now();
-        let lanes = &mut Lanes { job_time: Duration::ZERO, ..lanes(1, 10, now) };
+        let lanes = &mut Lanes::new(1, &mut Rng::with_seed(1), now);
+        lanes.note_commit(0, 1, JOB_TIME, now);
         assert_eq!(batches(lanes, 100, now), [100, 0]);
     }
 

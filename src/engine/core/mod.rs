@@ -55,9 +55,6 @@ pub struct Settings {
     pub patience: Duration,
     /// How many lanes there are, not counting their twins.
     pub lanes: usize,
-    /// About how long the pod works on each job between two statements of a lane. Zero means that
-    /// lanes are never split.
-    pub job_time: Duration,
     /// Whether this pod reaps runners, repairs overdue threads and erases deleted ones.
     pub sweeper: bool,
     pub redis: bool,
@@ -110,7 +107,7 @@ impl Core {
             floor: None,
             governed: HashSet::new(),
             cache: cache::Cache::default(),
-            lanes: lanes::Lanes::new(settings.lanes, settings.job_time, &mut rng, now),
+            lanes: lanes::Lanes::new(settings.lanes, &mut rng, now),
             unattended: 0,
             broadcasts: IndexMap::new(),
             dispatch: dispatch::Dispatch::new(pod, rng.fork(), now),
@@ -191,6 +188,12 @@ impl Core {
             ]);
         }
         earliest([commits, background])
+    }
+
+    /// Takes in how long the pod has just worked on each job of a large batch, from the events
+    /// before it until its statement was sent. Lanes are split only once this has been called.
+    pub fn note_job_time(&mut self, took: Duration) {
+        self.lanes.note_job_time(took);
     }
 
     pub fn next_effect(&mut self) -> Option<Effect> {

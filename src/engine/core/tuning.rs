@@ -67,9 +67,6 @@ pub const LOADED_MESSAGE_BYTES: usize = 2048;
 /// The size of a batch, which fits about 680 small jobs. A larger statement saves nothing more, and
 /// keeps its rows locked longer.
 pub const BATCH_BYTES: usize = 8 * MIB;
-/// What a pod gives as [`Settings::job_time`]. It is the figure of a fast CPU, since splitting a lane
-/// too early loses speed, and splitting it too late only fails to gain any.
-pub const JOB_TIME: Duration = Duration::from_micros(15);
 /// A commit of this few threads takes little more than a round trip and a flush.
 pub const SMALL_BATCH: usize = 4;
 /// A lane whose commit takes longer is not split, because the wait for a twin's statement counts

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
 use turnq::{
@@ -54,6 +55,10 @@ impl World {
         let wall = Time(self.now.0 + self.rng.i64(-60_000_000..60_000_000));
         let mut core = Core::new(self.settings.clone(), self.rng.u64(..), self.instant(), wall);
         core.take_drafts();
+        // Half of the pods seem so slow that two jobs are enough to split a lane.
+        if self.rng.bool() {
+            core.note_job_time(Duration::from_secs(1));
+        }
         let watched = BTreeMap::from([0, self.rng.usize(1..THREADS)].map(|thread| (thread, 0)));
         for &thread in watched.keys() {
             core.handle(self.instant(), core::Event::Watch(self.keys[thread].clone()));

@@ -8,7 +8,7 @@ use std::{
 
 use fastrand::Rng;
 use turnq::{
-    engine::core::{self, Settings, tuning::JOB_TIME},
+    engine::core::{self, Settings},
     queue::{Limits, OnFailure, Time},
     store::Key,
 };
@@ -109,8 +109,6 @@ impl World {
             poll_interval: millis(500),
             patience: DATABASE_TIMEOUT,
             lanes: rng.usize(1..=2),
-            // In half of the worlds, a batch of two jobs is enough to split a lane.
-            job_time: if rng.bool() { JOB_TIME } else { LEASE },
             sweeper: true,
             redis: mix.redis,
         };
