@@ -9,6 +9,7 @@ mod feed;
 mod format;
 mod harness;
 mod interrupted;
+mod lanes;
 mod limits;
 mod lock;
 mod manage;

@@ -65,7 +65,8 @@ impl Core {
             return self.write(lane, guessed);
         }
         let threads = unknown.iter().map(|group| (&group.key, group.requests(), group.losses));
-        let load = self.plan_load(threads, self.lanes[lane].writer, self.skips_locked(lane));
+        let skip_locked = self.lanes[lane].decide_skipping(self.now);
+        let load = self.plan_load(threads, self.lanes[lane].writer, skip_locked);
         self.ask_postgres(Purpose::Lane(lane), Query::Load(load));
         self.lanes[lane].step = Step::Loading { guessed, unknown, asked: self.now };
     }
@@ -249,16 +250,12 @@ impl Core {
         }
     }
 
-    fn skips_locked(&self, lane: usize) -> bool {
-        self.now < self.lanes[lane].skip_locked_until
-    }
-
     fn write(&mut self, lane: usize, proposals: Proposals) {
         if proposals.is_empty() {
             return;
         }
         let mut batch = self.empty_batch(self.lanes[lane].writer);
-        batch.skip_locked = self.skips_locked(lane);
+        batch.skip_locked = self.lanes[lane].decide_skipping(self.now);
         for (group, Proposal { write, guessed, gate, .. }) in &proposals {
             let tenant = group.key.tenant();
             batch.writes.push(write.clone());
@@ -283,6 +280,7 @@ impl Core {
         won: &HashSet<String>,
         epoch: Option<Epoch>,
     ) {
+        let skipped_locked = self.lanes[lane].is_skipping;
         for (mut group, proposal) in proposals {
             let Proposal { write, replies, slot, guessed, gate } = proposal;
             if won.contains(group.key.as_str()) {
@@ -301,8 +299,8 @@ impl Core {
             // Enough losses make the lane reserve the thread. A wrong guess does not count as one.
             // Nor does a hand-out that may have lost at the tenant's gate, because reserving the
             // thread would not open the gate and would only hold up other pods.
-            group.losses += u32::from(!guessed && (gate.is_none() || self.skips_locked(lane)));
-            if self.skips_locked(lane) && group.losses > LOSSES_TO_RESERVE {
+            group.losses += u32::from(!guessed && (gate.is_none() || skipped_locked));
+            if skipped_locked && group.losses > LOSSES_TO_RESERVE {
                 group.locked = true;
                 let delay = Duration::from_millis(1 << group.losses.min(16)).min(MAX_LOCKED_DELAY);
                 self.lanes[lane].retry_at(self.now + delay, group);
@@ -324,7 +322,7 @@ impl Core {
 
     /// A whole statement has failed.
     fn batch_failed(&mut self, index: usize, groups: Vec<Group>, error: StoreError) {
-        let (now, skipped_locked) = (self.now, self.skips_locked(index));
+        let (now, skipped_locked) = (self.now, self.lanes[index].is_skipping);
         self.lanes.note_trouble(index, now);
         let lane = &mut self.lanes[index];
         match error {

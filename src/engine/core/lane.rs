@@ -82,6 +82,8 @@ pub(super) struct Lane {
     pub step: Step,
     /// Until this time, its writes skip a thread whose row is locked instead of waiting for it.
     pub skip_locked_until: Instant,
+    /// Whether its latest statement does so. A join can move that time while one is under way.
+    pub is_skipping: bool,
     arrivals: VecDeque<Job>,
     /// Parts of a batch that failed as a whole. They go before anything else.
     parts: Vec<Vec<Group>>,
@@ -101,6 +103,7 @@ impl Lane {
             writer,
             step: Default::default(),
             skip_locked_until: now,
+            is_skipping: false,
             arrivals: VecDeque::new(),
             parts: Vec::new(),
             losers: IndexMap::new(),
@@ -131,9 +134,27 @@ impl Lane {
             && self.resting.is_empty()
     }
 
-    /// Takes all that an idle lane has. The two have no thread in common.
+    /// Whether it leaves its threads to another pod just now.
+    pub fn is_paused(&self, now: Instant) -> bool {
+        self.paused_until.is_some_and(|until| now < until)
+    }
+
+    /// Decides whether the statement that it is about to send skips locked rows.
+    pub fn decide_skipping(&mut self, now: Instant) -> bool {
+        self.is_skipping = now < self.skip_locked_until;
+        self.is_skipping
+    }
+
+    /// Takes all that an idle lane has. The two have no thread in common. Their arrivals are merged
+    /// by age, so that the other's do not wait behind younger ones.
     pub fn absorb(&mut self, other: &mut Self) {
-        other.hand_over(self, |_| true);
+        let mut own = mem::take(&mut self.arrivals);
+        for job in other.arrivals.drain(..) {
+            let older = own.iter().take_while(|it| it.accepted <= job.accepted).count();
+            self.arrivals.extend(own.drain(..older));
+            self.push(job);
+        }
+        self.arrivals.append(&mut own);
         self.parts.append(&mut other.parts);
         self.losers.append(&mut other.losers);
         other.resting.drain(..).for_each(|(_, (at, group))| self.retry_at(at, group));

@@ -83,6 +83,11 @@ impl Lanes {
         }
     }
 
+    /// Another server may be further away, and large commits would never show that.
+    pub fn forget_round_trip(&mut self) {
+        self.round_trip = SLOW_COMMIT;
+    }
+
     pub fn note_job_time(&mut self, took: Duration) {
         self.job_time = (self.job_time * 7 + took) / 8;
     }
@@ -101,7 +106,7 @@ impl Lanes {
             let is_worth = |lane: &Lane, share: f64| {
                 *whole_until <= now && lane.arrivals() as f64 >= enough * share
             };
-            if *is_split && twin.step.is_idle() && !is_worth(twin, 0.25) {
+            if *is_split && twin.step.is_idle() && !twin.is_paused(now) && !is_worth(twin, 0.25) {
                 first.absorb(twin);
                 *is_split = false;
             }
@@ -213,6 +218,23 @@ mod tests {
         let lanes = &mut Lanes::new(1, &mut Rng::with_seed(1), now);
         lanes.note_commit(0, 1, JOB_TIME, now);
         assert_eq!(batches(lanes, 100, now), [100, 0]);
+    }
+
+    #[test]
+    fn a_join_keeps_the_jobs_of_both_lanes_in_the_order_of_their_age() {
+        let now = Instant::now();
+        let lanes = &mut lanes(1, 10, now);
+        assert_ne!(batches(lanes, 100, now)[1], 0);
+        for thread in 0..100 {
+            let (key, accepted) =
+                (Key::new("tenant", &thread.to_string()), now + JOB_TIME * thread);
+            lanes.push(Job::new(key, Command::Read.into(), Asker::Nobody, accepted));
+        }
+        lanes.note_trouble(0, now);
+        lanes.rebalance(now);
+        let batch = lanes[0].next_batch(now).unwrap();
+        assert_eq!(batch.len(), 100);
+        assert!(batch.is_sorted_by_key(|group| group.jobs[0].accepted));
     }
 
     #[test]

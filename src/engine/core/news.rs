@@ -105,6 +105,7 @@ impl Core {
         metrics::counter!("turnq_epochs_total").increment(1);
         (self.epoch_since, self.floor) = (Some(self.now), None);
         self.cache = Default::default();
+        self.lanes.forget_round_trip();
         self.doubt_leases();
         self.dispatch.doubt_holdings().into_iter().for_each(|thread| self.refresh(thread));
         self.poll_soon();
