@@ -64,7 +64,9 @@ impl Store {
         let (call, fed) = self.with_events(call_for(&batch), &batch);
         let row = self.fetch_one(call.statement()?).await?;
         self.feeds().committed(fed, row.try_get("feeds_found").unwrap_or_default());
-        Ok(row.try_get::<Vec<String>, _>(0)?.into_iter().collect())
+        let lost: HashSet<_> = row.try_get::<Vec<String>, _>(0)?.into_iter().collect();
+        let keys = batch.writes.iter().map(|write| write.key.as_str());
+        Ok(keys.filter(|key| !lost.contains(*key)).map(str::to_owned).collect())
     }
 
     pub(super) async fn reserve(&self, reservation: &Reservation) -> Result<(), StoreError> {
@@ -121,6 +123,7 @@ fn with_threads(call: Call, writes: &[Write]) -> Call {
     let rows: Vec<_> = writes.iter().map(ThreadRow::new).collect();
     call.part("new_threads", rows.iter().any(ThreadRow::is_new))
         .part("old_threads", !rows.iter().all(ThreadRow::is_new))
+        .value("thread_count", rows.len() as i32)
         .rows("threads", &rows, |threads| {
             threads
                 .column("key", |it| it.key.as_str())

@@ -1,4 +1,4 @@
--- Commits a batch of threads, and gives the keys of those that won.
+-- Commits a batch of threads, and gives the keys of those that lost.
 --
 -- A thread wins if its row is still as it was loaded, and if everything else that its draft relied
 -- on is still true. Its messages, blobs and usage are written only if it wins. One thread that loses
@@ -10,13 +10,14 @@
 --let thread_columns = ready_at, due_at, idle_at, head
 --let message_columns = seq, version, ended_at, record
 --let run_columns = tenant, outcome, ended_at, key, generation, error_code, actor, agent, pool
+--let losers = (select keys from lost)::text[]
 --
 -- Writers cannot deadlock, because they all take their locks in the same order: gates, new threads,
 -- old threads, and then the other tables. Within each of those, the rows are sorted by key.
 --
 -- Postgres plans this statement once for each connection. If a table is empty at that moment, it
--- may choose to read the whole table on every run. Two odd spellings prevent that: a join says
--- `between x and x` instead of `= x`, and a test for a winner ends in `is true`.
+-- may choose to read the whole table on every run. To prevent that, a join says `between x and x`
+-- instead of `= x`.
 with
 --if gates
 -- A tenant with a cap has a gate: a number that rises with every commit that hands out its runs. If
@@ -93,14 +94,25 @@ updated as (
     returning t.key
 ),
 --end
-won as materialized (
-    select null::text collate "C" as key where false
+-- This list is nearly always empty, so testing a row against it costs less than looking up a winner.
+lost as materialized (
+    select array(
+        select t.key from $threads(key) t
+        where cardinality(won.keys) < $thread_count and t.key <> all (won.keys)
+    ) as keys
+    from (
+        select array(
+            select null::text collate "C" where false
 --if new_threads
-    union all select key from created
+            union all select key from created
 --end
 --if old_threads
-    union all select key from updated
+            union all select key from updated
 --end
+        ) as keys
+        -- This keeps Postgres from making the array once for each use.
+        offset 0
+    ) won
 )
 -- The rows of every table below name their thread, and are written only if that has won.
 --if new_messages
@@ -110,7 +122,7 @@ won as materialized (
         key, thread, digest, (select turnq.now()), string_to_array(nullif(media, ''), chr(30)),
         $message_columns
     from $new_messages n
-    where (n.thread in (select key from won)) is true
+    where n.thread <> all ($losers)
 )
 --end
 --if old_messages
@@ -122,14 +134,14 @@ won as materialized (
         media = case when o.media is null then m.media
             else string_to_array(nullif(o.media, ''), chr(30)) end
     from $old_messages o
-    where m.key between o.key and o.key and (o.thread in (select key from won)) is true
+    where m.key between o.key and o.key and o.thread <> all ($losers)
 )
 --end
 --if blobs
 , blobs as (
     insert into turnq.blobs (message, name, data)
     select message, name, data from $blobs b
-    where (b.thread in (select key from won)) is true
+    where b.thread <> all ($losers)
     on conflict (message, name) do update set data = excluded.data
 )
 --end
@@ -137,14 +149,14 @@ won as materialized (
 , ended_runs as (
     insert into turnq.runs ($run_columns)
     select $run_columns from $ended_runs r
-    where (r.thread in (select key from won)) is true
+    where r.thread <> all ($losers)
 )
 --end
 --if retried_runs
 , retried_runs as (
     delete from turnq.runs where ctid = any (array(
         select turnq.run_row(r.key, r.ended_at) from $retried_runs r
-        where (r.thread in (select key from won)) is true
+        where r.thread <> all ($losers)
     ))
 )
 --end
@@ -153,7 +165,7 @@ won as materialized (
 , guests as (
     insert into turnq.guest_messages (key, actor)
     select distinct on (key) key, actor from $guests g
-    where (g.thread in (select key from won)) is true
+    where g.thread <> all ($losers)
     on conflict (key) do update set actor = excluded.actor
 )
 --end
@@ -162,7 +174,7 @@ won as materialized (
 , erased as (
     update turnq.messages m set seq = null, record = null
     from $erased e
-    where m.key between e.key and e.key and (e.thread in (select key from won)) is true
+    where m.key between e.key and e.key and e.thread <> all ($losers)
     returning m.key, m.ended_at
 )
 , erased_blobs as (
@@ -181,7 +193,7 @@ won as materialized (
         tenant, actor, date 'epoch' + $today,
         sum(tokens), sum(cost_micros), sum(tokens), sum(cost_micros)
     from $usage spent
-    where (spent.thread in (select key from won)) is true
+    where spent.thread <> all ($losers)
     group by tenant, actor
     order by tenant, actor
     on conflict (tenant, actor) do update set
@@ -200,27 +212,43 @@ won as materialized (
     insert into turnq.daily_usage as d (tenant, actor, day, model, tokens, cost_micros)
     select tenant, tenant || chr(31) || actor, date 'epoch' + $today, model, sum(tokens), sum(cost_micros)
     from $usage spent
-    where (select count(*) from usage) > 0 and (spent.thread in (select key from won)) is true
+    where (select count(*) from usage) > 0 and spent.thread <> all ($losers)
     group by tenant, spent.actor, model
     on conflict (actor, day, model) do update set
         tokens = d.tokens + excluded.tokens, cost_micros = d.cost_micros + excluded.cost_micros
 )
 --end
 --if events
--- Rows are inserted in the order given, which their first, negative positions then keep.
+--if placing
+-- For each tenant with many events, the position after which they go. It may be null.
+, bases as materialized (
+    select g.tenant, turnq.take_positions(g.tenant, g.events) as base from $placing g
+    where (select true from turnq.feeds f where f.tenant = g.tenant)
+)
+--end
+-- Rows are inserted in the order given, which their positions keep. Those of the sequence are negative.
 , events as (
-    insert into turnq.events (tenant, thread, actor, kind, bytes, record)
-    select tenant, thread, nullif(actor, ''), kind, bytes, record from $events e
-    where (e.thread in (select key from won)) is true
+    insert into turnq.events (tenant, position, thread, actor, kind, bytes, record)
+    select
+        tenant,
+        coalesce(
+--if placing
+            (select base from bases b where b.tenant = e.tenant) + number,
+--end
+            nextval('turnq.events_position_seq')
+        ),
+        thread, nullif(actor, ''), kind, bytes, record
+    from $events e
+    where e.thread <> all ($losers)
         and e.tenant = any (array(
             select g.tenant from $fed g where (select true from turnq.feeds f where f.tenant = g.tenant)
         ))
 )
 --end
-select array(select key from won)
+select $losers
 --if unfed
     , array(select tenant from feeds_found) as feeds_found
 --end
 --if all_or_none
-where turnq.require((select count(*) from won) = (select count(*) from $threads(key) t))
+where turnq.require(cardinality($losers) = 0)
 --end

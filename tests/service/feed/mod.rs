@@ -2,6 +2,7 @@
 
 mod faults;
 mod groups;
+mod placing;
 mod reading;
 mod safety;
 mod webhooks;
