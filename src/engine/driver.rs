@@ -4,7 +4,7 @@
 use std::{
     collections::HashMap,
     future::{pending, ready},
-    iter, mem,
+    iter,
     panic::AssertUnwindSafe,
     pin::pin,
     time::{Duration, Instant},
@@ -38,7 +38,10 @@ const MESSAGES_PER_TURN: usize = 1024;
 /// Commits are logged and counted when there is nothing else to do, or once this many wait.
 const MAX_UNREPORTED: usize = 1024;
 /// The work on a smaller batch is not timed, because most of it does not grow with the batch.
-const MIN_TIMED_THREADS: usize = 16;
+const MIN_TIMED_JOBS: usize = 16;
+/// If a job seems to take longer, the pod has probably been kept from running. This bounds the first
+/// timing, which the estimate takes whole.
+const MAX_JOB_TIME: Duration = Duration::from_micros(100);
 /// A runner that is further behind gets no snapshots.
 const MAX_UNREAD_FOR_SNAPSHOT: usize = 1024;
 
@@ -133,8 +136,6 @@ struct Driver<'a> {
     outboxes: HashMap<StreamId, Outbox>,
     unreported: Vec<Report>,
     reporter: Reporter,
-    /// How many threads the writes of this turn of the loop have.
-    written_threads: usize,
 }
 
 /// Runs until the core has stopped. Requests that come later are dropped unanswered.
@@ -150,7 +151,6 @@ pub(super) async fn run(engine: Engine, core: Core, mut inbox: mpsc::UnboundedRe
         outboxes: HashMap::new(),
         unreported: Vec::new(),
         reporter: Reporter::default(),
-        written_threads: 0,
     };
     let (mut timer, mut armed) = (pin!(sleep(Duration::ZERO)), None);
     let mut woke = Instant::now();
@@ -206,11 +206,11 @@ impl Driver<'_> {
     }
 
     fn note_work(&mut self, took: Duration) {
-        let threads = mem::take(&mut self.written_threads);
+        let jobs = self.core.take_jobs_begun();
         // Behind a pooler, a statement is sent only once its transaction is open. By then the pod
         // is busy with the twin's batch, so splitting a lane would gain nothing.
-        if threads >= MIN_TIMED_THREADS && !self.engine.store.is_behind_pooler() {
-            self.core.note_job_time(took / threads as u32);
+        if jobs >= MIN_TIMED_JOBS && !self.engine.store.is_behind_pooler() {
+            self.core.note_job_time(MAX_JOB_TIME.min(took / jobs as u32));
         }
     }
 
@@ -237,9 +237,6 @@ impl Driver<'_> {
         while let Some(effect) = self.core.next_effect() {
             match effect {
                 Effect::Postgres(purpose, query) => {
-                    if let Query::Write(batch) = &query {
-                        self.written_threads += batch.writes.len();
-                    }
                     let answer = perform(self.engine, self.connections.of(purpose), query);
                     self.calls.push(answer.map(move |rows| Event::Postgres(purpose, rows)).boxed());
                 }

@@ -53,7 +53,7 @@ impl Pod {
         };
         let now = Instant::now();
         let mut core = Core::new(settings, 1, now, WALL);
-        (0..100).for_each(|_| core.note_job_time(NEAR / 50));
+        core.note_job_time(NEAR / 100);
         let (postgres, asked, writes) = Default::default();
         let mut pod =
             Self { core, postgres, now, round_trip: NEAR, asked, sent: 0, accepted: 0, writes };

@@ -56,6 +56,7 @@ impl Core {
             if group.jobs.is_empty() {
                 continue;
             }
+            self.jobs_begun += group.jobs.len();
             match self.guess(&group) {
                 Some(proposal) => guessed.push((group, proposal)),
                 None => unknown.push(group),

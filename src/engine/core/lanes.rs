@@ -74,9 +74,10 @@ impl Lanes {
     }
 
     /// Takes in how long a commit took. Any commit lowers the estimate at once. Only small ones
-    /// raise it, and slowly, so that one late commit changes little.
+    /// that had no twin to wait for raise it, and slowly, so that one late commit changes little.
     pub fn note_commit(&mut self, lane: usize, threads: usize, took: Duration, now: Instant) {
-        let rise = if threads <= SMALL_BATCH { self.round_trip / 16 } else { Duration::ZERO };
+        let is_bare = threads <= SMALL_BATCH && !self.pairs[connection_of(lane)].is_split;
+        let rise = if is_bare { self.round_trip / 16 } else { Duration::ZERO };
         self.round_trip = took.min(self.round_trip + rise);
         if took > SLOW_COMMIT {
             self.note_trouble(lane, now);
@@ -88,8 +89,11 @@ impl Lanes {
         self.round_trip = SLOW_COMMIT;
     }
 
+    /// After the first time, the estimate moves in small steps, and falls faster than it rises. A
+    /// long time often means only that the pod was kept from running.
     pub fn note_job_time(&mut self, took: Duration) {
-        self.job_time = (self.job_time * 7 + took) / 8;
+        let known = if self.job_time.is_zero() { took } else { self.job_time };
+        self.job_time = took.clamp(known - known / 8, known + known / 16);
     }
 
     /// Takes in that a statement failed, or that a thread lost although it had just been loaded.
@@ -100,7 +104,8 @@ impl Lanes {
     /// Splits each pair whose next batch has enough jobs to keep the pod busy for a round trip. It is
     /// joined again when the twin's next batch has less than a quarter of that number.
     pub fn rebalance(&mut self, now: Instant) {
-        let enough = self.round_trip.div_duration_f64(self.job_time).max(2.0);
+        // The tasks that read a call and write its answer take about as long again as was timed.
+        let enough = self.round_trip.div_duration_f64(2 * self.job_time).max(2.0);
         let (salt, pairs) = (self.salt, self.pairs.len());
         for Pair { lanes: [first, twin], is_split, whole_until } in &mut self.pairs {
             let is_worth = |lane: &Lane, share: f64| {
@@ -150,8 +155,8 @@ mod tests {
     /// Lanes that have seen a commit take as long as the pod's work on `enough` jobs.
     fn lanes(count: usize, enough: u32, now: Instant) -> Lanes {
         let mut lanes = Lanes::new(count, &mut Rng::with_seed(1), now);
-        (0..100).for_each(|_| lanes.note_job_time(JOB_TIME));
-        lanes.note_commit(0, 1, JOB_TIME * enough, now);
+        lanes.note_job_time(JOB_TIME);
+        lanes.note_commit(0, 1, 2 * JOB_TIME * enough, now);
         lanes
     }
 
@@ -184,16 +189,24 @@ mod tests {
         let now = Instant::now();
         let lanes = &mut Lanes { job_time: JOB_TIME, ..Lanes::new(1, &mut Rng::with_seed(1), now) };
         let mut splits_after = |commits, threads, millis| {
+            batches(lanes, 0, now);
             (0..commits)
                 .for_each(|_| lanes.note_commit(0, threads, Duration::from_millis(millis), now));
-            batches(lanes, 0, now);
             batches(lanes, 100, now)[1] > 0
         };
         assert!(!splits_after(100, 50, 5), "a pod that starts under load");
         assert!(splits_after(1, 1, 1), "one quick commit");
         assert!(splits_after(100, 50, 5), "large commits take longer anywhere");
         assert!(splits_after(1, 1, 50), "one late commit");
-        assert!(!splits_after(100, 1, 3), "Postgres has moved away");
+        assert!(!splits_after(100, 1, 4), "Postgres has moved away");
+    }
+
+    #[test]
+    fn a_moment_in_which_the_pod_was_kept_from_running_splits_no_small_batch() {
+        let now = Instant::now();
+        let lanes = &mut lanes(1, 50, now);
+        lanes.note_job_time(JOB_TIME * 100);
+        assert_eq!(batches(lanes, 40, now), [40, 0]);
     }
 
     #[test]

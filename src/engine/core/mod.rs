@@ -81,6 +81,7 @@ pub struct Core {
     lanes: lanes::Lanes,
     /// How many jobs that nobody waits for are in the lanes.
     unattended: usize,
+    jobs_begun: usize,
     broadcasts: IndexMap<Ticket, broadcast::Broadcast>,
     dispatch: dispatch::Dispatch,
     /// The threads that callers watch on this pod.
@@ -109,6 +110,7 @@ impl Core {
             cache: cache::Cache::default(),
             lanes: lanes::Lanes::new(settings.lanes, &mut rng, now),
             unattended: 0,
+            jobs_begun: 0,
             broadcasts: IndexMap::new(),
             dispatch: dispatch::Dispatch::new(pod, rng.fork(), now),
             watched: IndexMap::new(),
@@ -188,6 +190,11 @@ impl Core {
             ]);
         }
         earliest([commits, background])
+    }
+
+    /// How many jobs have gone into batches since the last call.
+    pub fn take_jobs_begun(&mut self) -> usize {
+        std::mem::take(&mut self.jobs_begun)
     }
 
     /// Takes in how long the pod has just worked on each job of a large batch, from the events
