@@ -19,7 +19,6 @@ const MIGRATIONS: &[Migration] = &[
     Migration { sql: include_str!("migrations/0005_timers.sql"), additive: true },
     Migration { sql: include_str!("migrations/0006_feed.sql"), additive: true },
     Migration { sql: include_str!("migrations/0007_runs_usage_and_erasure.sql"), additive: true },
-    Migration { sql: include_str!("migrations/0008_placing_in_commits.sql"), additive: true },
 ];
 
 /// The version that this release needs.

@@ -12,25 +12,19 @@ use crate::{
     store::{Batch, Key, Store, Write, codec, template::Call},
 };
 
-/// A commit with this many events of a tenant tries to give them their positions. With fewer, that
-/// would save little work, and the commit's other threads would wait for it.
-const MIN_PLACED_EVENTS: i32 = 8;
-
 struct EventRow<'a> {
     thread: &'a Key,
-    /// Counts its tenant's events in the commit, from 1.
-    number: i32,
     event: &'a FeedEvent,
     record: Vec<u8>,
     bytes: usize,
 }
 
 impl<'a> EventRow<'a> {
-    fn new(thread: &'a Key, number: i32, event: &'a FeedEvent) -> Self {
+    fn new(thread: &'a Key, event: &'a FeedEvent) -> Self {
         let record = EventRecord::new(event);
         let long_bytes: usize = record.long_parts().map(|(.., bytes)| bytes).sum();
         let record = codec::to_cbor(record);
-        Self { thread, number, event, bytes: record.len() + long_bytes, record }
+        Self { thread, event, bytes: record.len() + long_bytes, record }
     }
 }
 
@@ -42,25 +36,18 @@ impl Store {
         // A statement that fails as a whole could not say which feed it had found.
         let is_fed = |tenant: &&str| batch.all_or_none || self.feeds().is_on(tenant);
         let (fed, unfed): (Vec<_>, Vec<_>) = tenants.into_iter().partition(is_fed);
-        let (mut rows, mut counts) = (Vec::new(), vec![0; fed.len()]);
+        let mut rows = Vec::new();
         for Write { key, changes, .. } in eventful() {
-            let Ok(tenant) = fed.binary_search(&key.tenant()) else { continue };
-            for event in &changes.feed {
-                counts[tenant] += 1;
-                rows.push(EventRow::new(key, counts[tenant], event));
+            if fed.binary_search(&key.tenant()).is_ok() {
+                rows.extend(changes.feed.iter().map(|event| EventRow::new(key, event)));
             }
         }
-        let placing = fed.iter().zip(counts).filter(|(_, count)| *count >= MIN_PLACED_EVENTS);
-        let call = call.rows("placing", &Vec::from_iter(placing), |placing| {
-            placing.column("tenant", |(tenant, _)| **tenant).column("events", |(_, count)| *count)
-        });
         let call = call.rows("unfed", &unfed, |unfed| unfed.column("tenant", |tenant| *tenant));
         let call = call.rows("fed", &fed, |fed| fed.column("tenant", |tenant| *tenant));
         let call = call.rows("events", &rows, |events| {
             events
                 .column("tenant", |it| it.thread.tenant())
                 .column("thread", |it| it.thread.as_str())
-                .column("number", |it| it.number)
                 .column("actor", |it| it.event.actor.as_str())
                 .column("kind", |it| it.event.kind.name())
                 .column("bytes", |it| it.bytes as i32)

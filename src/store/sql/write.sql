@@ -95,6 +95,7 @@ updated as (
 ),
 --end
 -- This list is nearly always empty, so testing a row against it costs less than looking up a winner.
+-- A test walks the whole list, which the bound on a batch keeps cheaper than writing the row.
 lost as materialized (
     select array(
         select t.key from $threads(key) t
@@ -219,26 +220,10 @@ lost as materialized (
 )
 --end
 --if events
---if placing
--- For each tenant with many events, the position after which they go. It may be null.
-, bases as materialized (
-    select g.tenant, turnq.take_positions(g.tenant, g.events) as base from $placing g
-    where (select true from turnq.feeds f where f.tenant = g.tenant)
-)
---end
--- Rows are inserted in the order given, which their positions keep. Those of the sequence are negative.
+-- Rows are inserted in the order given, which their first, negative positions then keep.
 , events as (
-    insert into turnq.events (tenant, position, thread, actor, kind, bytes, record)
-    select
-        tenant,
-        coalesce(
---if placing
-            (select base from bases b where b.tenant = e.tenant) + number,
---end
-            nextval('turnq.events_position_seq')
-        ),
-        thread, nullif(actor, ''), kind, bytes, record
-    from $events e
+    insert into turnq.events (tenant, thread, actor, kind, bytes, record)
+    select tenant, thread, nullif(actor, ''), kind, bytes, record from $events e
     where e.thread <> all ($losers)
         and e.tenant = any (array(
             select g.tenant from $fed g where (select true from turnq.feeds f where f.tenant = g.tenant)

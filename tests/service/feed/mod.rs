@@ -1,8 +1,8 @@
 //! The event feed and its webhooks.
 
+mod batches;
 mod faults;
 mod groups;
-mod placing;
 mod reading;
 mod safety;
 mod webhooks;
