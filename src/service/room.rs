@@ -138,9 +138,18 @@ impl Service {
 
     /// Room for the next piece of a file. The wait has an end, because a caller that reads its
     /// files one by one would otherwise wait for ever for room that its later files hold.
+    ///
+    /// Files stop at two thirds of the share. If they went as far as other streams, one piece too
+    /// many would hold up the party's watchers and its runners' starts for as long as it is unread.
     pub(super) async fn piece_room(&self, party: &Party, bytes: usize) -> Answer<Permit> {
-        let waited = timeout(self.engine.store.timeout(), self.caught_up(party, bytes)).await;
-        let needed = waited.err().and_then(|_| self.stream_lacks(party, bytes));
+        let with_margin = || bytes + self.rooms.replies.used_by(party) / 6;
+        let caught_up = async {
+            while self.stream_lacks(party, with_margin()).is_some() {
+                self.caught_up(party, with_margin()).await;
+            }
+        };
+        let waited = timeout(self.engine.store.timeout(), caught_up).await;
+        let needed = waited.err().and_then(|_| self.stream_lacks(party, with_margin()));
         self.rooms.replies.take(party, needed.unwrap_or(bytes))
     }
 

@@ -270,5 +270,8 @@ async fn unread_files_do_not_hold_up_their_own_tenants_calls() {
     }
     let refused = r#"turnq_share_refusals_total{resource="reply_bytes"}"#;
     eventually("a read gives up waiting", async || pod.metric(refused).await > 0.0).await;
+    // The tenant's share is 84 MiB, and its other streams pause at 63.
+    let mib = pod.metric(r#"turnq_share_used{resource="reply_bytes"}"#).await / f64::from(1 << 20);
+    assert!((50.0..60.0).contains(&mib), "unread files hold {mib} MiB");
     take_a_turn(pod, &shop).await;
 }
